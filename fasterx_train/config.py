@@ -87,6 +87,7 @@ class AugmentConfig(Section):
     scale: tuple[Positive, Positive] = Field(
         default=(0.6, 1.4), description="Range of an image's size, relative to the input size"
     )
+    stretch: Share = Field(default=0.0, description="Largest change of an image's proportions")
     object_share: Share = Field(default=0.9, description="Crops placed around an object")
     balance: Share = Field(
         default=0.7, description="0 picks objects evenly, 1 picks classes evenly"
@@ -94,6 +95,8 @@ class AugmentConfig(Section):
     mosaic: Share = Field(default=0.0, description="Crops made of four images")
     flip: Share = Field(default=0.5, description="Crops mirrored left to right")
     colour: Share = Field(default=0.25, description="Strength of brightness and saturation jitter")
+    hue: float = Field(default=0.0, ge=0, le=180, description="Largest turn of hue, in degrees")
+    dusk: Share = Field(default=0.0, description="Crops darkened and given sensor noise")
 
 
 class ScheduleConfig(Section):

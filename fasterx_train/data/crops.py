@@ -13,12 +13,12 @@ from fasterx.model import PADDING
 from fasterx_train.cluster import Cluster
 from fasterx_train.config import Config
 from fasterx_train.data.batch import Batch
+from fasterx_train.data.lighting import relight
 from fasterx_train.data.pool import ImagePool
 
 CROPS_PER_NEW_IMAGE = 16  # when the set does not fit: keeps decoding under a twentieth of a step
 LEAST_VISIBLE = 0.35  # a box cut to less is ignored: neither an object nor background
 IGNORED = -1
-LUMA = np.array([0.114, 0.587, 0.299])
 
 
 class CropSampler:
@@ -65,7 +65,7 @@ class CropSampler:
         )
         classes = labels[:, 4].long()
         return Batch(
-            images=self._recolour(images, random),
+            images=relight(images, self._augment, random),
             boxes=labels[:, :4],
             class_ids=classes,
             rarity=self._rarity[classes],
@@ -101,7 +101,8 @@ class CropSampler:
         held = np.array([image.shape[1], image.shape[0]])
         room = np.array([pane.shape[1], pane.shape[0]])
         scale = math.exp(random.uniform(*np.log(self._augment.scale)))
-        zoom = scale * self._longest_side / held.max()
+        stretch = (1 + self._augment.stretch) ** (random.uniform(-0.5, 0.5) * np.array([1, -1]))
+        zoom = scale * stretch * self._longest_side / held.max()
         span = np.clip((room / zoom).round().astype(int), 1, held)
         size = np.where(span < held, room, np.clip((span * zoom).round().astype(int), 1, room))
         corner = np.clip(point * held - span * random.uniform(0.1, 0.9, 2), 0, held - span)
@@ -123,13 +124,3 @@ class CropSampler:
         class_ids = np.concatenate([sample.class_ids, np.full(len(sample.ignored), IGNORED)])
         class_ids[visible < LEAST_VISIBLE * area] = IGNORED
         return cut[visible > 0].reshape(-1, 4), class_ids[visible > 0]
-
-    def _recolour(self, images: Tensor, random: np.random.Generator) -> Tensor:
-        """Jitter exposure, white balance and saturation, as one matrix per image."""
-        count, strength = len(images), self._augment.colour
-        saturation = 1 + 2 * strength * random.uniform(-1, 1, (count, 1, 1))
-        exposure = random.uniform(-1.5, 1.5, (count, 1, 1)) * strength
-        balance = random.uniform(-0.3, 0.3, (count, 1, 3)) * strength
-        mix = saturation * np.eye(3) + (1 - saturation) * LUMA[:, None]
-        matrices = torch.from_numpy(mix * np.exp(exposure + balance)).float().to(self._device)
-        return (images.flatten(1, 2).float() @ matrices).clamp_(0, 255).view(images.shape)

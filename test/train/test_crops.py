@@ -29,9 +29,9 @@ def squares(tmp_path):
     return load_dataset(tmp_path).samples
 
 
-@pytest.mark.parametrize("mosaic", [0, 1])
-def test_labels_follow_their_pixels(squares, mosaic):
-    config = load_config("quick", [f"augment.mosaic={mosaic}", "augment.colour=0"])
+@pytest.mark.parametrize("change", ["mosaic=0", "mosaic=1", "stretch=1"])
+def test_labels_follow_their_pixels(squares, change):
+    config = load_config("quick", [f"augment.{change}", "augment.colour=0"])
     batch = CropSampler(squares, config, CPU).batch(3)
     assert len(batch.boxes) >= 6
     assert (batch.class_ids == 3).all()
@@ -45,9 +45,21 @@ def test_labels_follow_their_pixels(squares, mosaic):
     assert not unexplained.any()
 
 
+@pytest.mark.parametrize("stretch", [0, 0.5])
+def test_stretch_is_the_largest_change_of_a_boxs_shape(squares, stretch):
+    wide = next(sample for sample in squares if sample.width == 1400)
+    config = load_config("quick", [f"augment.stretch={stretch}", "schedule.batch=200"])
+    boxes = CropSampler([wide], config, CPU).batch(0).boxes
+    whole = boxes[((boxes > 0) & (boxes < config.augment.crop)).all(1)]
+    width, height = (whole[:, 2:] - whole[:, :2]).T
+    change = width / height / (56 / 40)
+    assert change.max() == pytest.approx(1 + stretch, rel=0.04)
+    assert change.min() == pytest.approx(1 / (1 + stretch), rel=0.04)
+
+
 def test_a_batch_depends_on_its_step_and_rank_alone(few_images):
     samples = load_dataset(few_images).samples
-    config = load_config("quick", ["machine.image_memory_gb=0.01"])
+    config = load_config("quick", ["machine.image_memory_gb=0.01", "augment.dusk=0.5"])
     running = CropSampler(samples, config, CPU)
     batches = [running.batch(step).images for step in range(6)]
     assert torch.equal(CropSampler(samples, config, CPU).batch(5).images, batches[5])
