@@ -30,7 +30,8 @@ def run(args: argparse.Namespace) -> int:
     data, output = args.data or trained.data, args.output or args.run / "model"
     training = load_dataset(data, "train")
     validation = _validation_set(args.validation, data, training)
-    export_model(trained, output, training, validation, input_size, args.int8)
+    name = (args.output or args.run).resolve().name
+    export_model(trained, name, output, training, validation, input_size, args.int8)
     logger.info(
         f"Wrote {output}. To fly it:\n"
         f"ros2 launch fasterx_ros detector.launch.py params_file:={output / PARAMETER_FILE}"

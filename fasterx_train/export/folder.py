@@ -40,6 +40,7 @@ logger = logging.getLogger(__name__)
 
 def export_model(
     run: Run,
+    name: str,
     output: Path,
     training: Dataset,
     validation: Dataset | None,
@@ -61,7 +62,7 @@ def export_model(
         (folder / WEIGHTS_FILE).write_bytes(safetensors.torch.save(stored))
         description: dict[str, Any] = {
             "format": FORMAT,
-            "name": run.folder.resolve().name if output.name == "model" else output.name,
+            "name": name,
             "classes": list(run.classes),
             "input_size": list(input_size),
             "gflops": round(count_gflops(network, input_size), 2),

@@ -50,6 +50,10 @@ def test_a_custom_model_flies_from_its_parameter_file(exported, few_images):
     assert sum((each.class_ids == 0).sum() for each in found) > 10
 
 
+def test_a_model_in_its_runs_folder_has_the_runs_name(exported):
+    assert Model.load(exported).description["name"] == "custom_run"
+
+
 def test_int8_scores_about_as_well(exported):
     scores = Model.load(exported).description["scores"]
     assert scores["fp32"]["ap50"] > 5
