@@ -7,10 +7,10 @@ with another size or QoS. The exit status is 1 if a limit is missed.
 
 import argparse
 import array
+import fnmatch
 import itertools
 import multiprocessing
 import os
-import re
 import signal
 import sys
 import time
@@ -34,6 +34,7 @@ from vision_msgs.msg import Detection2DArray
 
 from fasterx.resources import share_directory
 from fasterx_ros.cdr import parse_header
+from fasterx_ros.node.shared_memory import SEGMENT_LOCK
 
 IDLE, OVERLOAD = 0.6, 4.0
 """The camera's rate over the rate that the node can serve."""
@@ -44,7 +45,6 @@ MOST_GROWTH_MB = 2.0
 """Resident memory jitters by this much with what is in flight."""
 MOST_LATENCY_RATIO = 2.0
 PATIENCE = 60.0
-SEGMENT_LOCK = re.compile(r"/dev/shm/fastrtps_[0-9a-f]{16}_el")
 
 
 def stream(photo: Path, size: tuple[int, int], reliability: int, rate: float) -> None:
@@ -111,7 +111,7 @@ class Soak:
             camera.kill()
             camera.join()
         # A killed Fast DDS process cannot remove its shared memory, so `close` does.
-        self._left_behind |= set(filter(SEGMENT_LOCK.fullmatch, held))
+        self._left_behind |= set(fnmatch.filter(held, SEGMENT_LOCK))
         stamps, arrivals = np.array(self._answers).T
         rate = (len(arrivals) - 1) / (arrivals[-1] - arrivals[0])
         return Leg((arrivals - stamps) * 1e3, rate, (memory.rss - memory.shared) / 2**20)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fasterx.errors import FasterXError
 
-_SEGMENT_LOCK = f"/dev/shm/fast*_{'[0-9a-f]' * 16}_el"
+SEGMENT_LOCK = f"/dev/shm/fast*_{'[0-9a-f]' * 16}_el"
 
 
 class SharedMemory:
@@ -19,7 +19,7 @@ class SharedMemory:
 
     def __init__(self) -> None:
         open_files = map(os.path.realpath, Path("/proc/self/fd").glob("*"))
-        self._locks = fnmatch.filter(open_files, _SEGMENT_LOCK)
+        self._locks = fnmatch.filter(open_files, SEGMENT_LOCK)
 
     def check(self) -> None:
         if not all(map(os.path.exists, self._locks)):
