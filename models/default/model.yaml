@@ -5,7 +5,7 @@ classes: [pedestrian, people, bicycle, car, van, truck, tricycle, awning-tricycl
 input_size: [1024, 576]
 gflops: 11.61
 parameters: 1613168
-score_threshold: 0.37
+score_threshold: 0.36
 nms_threshold: 0.55
 onnx: {fp32: fp32.onnx, fp16: fp16.onnx, int8: int8.onnx}
 weights: weights.safetensors
@@ -27,9 +27,9 @@ network:
   head_depth: 2
   head_shared: 2
   cbam: false
-training: {dataset: VisDrone2019-DET, images: 2400, steps: 46867, epochs: 40.0, minutes: 193}
+training: {dataset: VisDrone2019-DET, images: 2400, steps: 73474, epochs: 73.3, minutes: 324}
 scores:
   protocol: COCO
   dataset: val-137
-  fp32: {ap: 19.12, ap50: 37.24}
-  int8: {ap: 18.91, ap50: 37.01}
+  fp32: {ap: 19.62, ap50: 36.9}
+  int8: {ap: 19.2, ap50: 36.64}

@@ -6,7 +6,7 @@ classes: [pedestrian, people, bicycle, car, van, truck, tricycle, awning-tricycl
 input_size: [576, 320]
 gflops: 3.63
 parameters: 1613168
-score_threshold: 0.32
+score_threshold: 0.29
 nms_threshold: 0.55
 onnx: {fp32: ../default/fp32.onnx, fp16: ../default/fp16.onnx, int8: ../default/int8.onnx}
 weights: ../default/weights.safetensors
@@ -28,9 +28,9 @@ network:
   head_depth: 2
   head_shared: 2
   cbam: false
-training: {dataset: VisDrone2019-DET, images: 2400, steps: 46867, epochs: 40.0, minutes: 193}
+training: {dataset: VisDrone2019-DET, images: 2400, steps: 73474, epochs: 73.3, minutes: 324}
 scores:
   protocol: COCO
   dataset: val-137
-  fp32: {ap: 13.91, ap50: 27.56}
-  int8: {ap: 13.75, ap50: 27.39}
+  fp32: {ap: 14.18, ap50: 27.33}
+  int8: {ap: 14.13, ap50: 27.33}
