@@ -128,18 +128,25 @@ def test_a_real_street_has_cars_and_none_twice(shipped, busy_street):
     assert np.triu(overlaps(detections, detections), 1).max() < 0.8
 
 
+@pytest.fixture(scope="module")
+def in_fp32():
+    """INT8 magnifies a rounding of one grey level into a box that moves by a pixel."""
+    with Detector(model="fast", backend="onnxruntime", precision="fp32", threads=1) as detector:
+        yield detector
+
+
 @pytest.mark.parametrize(
     "encoding", ["rgb8", "bgra16", "bayer_rggb8", "bayer_gbrg16", "nv12", "nv21", "yuyv", "jpeg"]
 )
-def test_the_same_detections_as_the_equivalent_bgr8(shipped, busy_street, camera_bytes, encoding):
+def test_the_same_detections_as_the_equivalent_bgr8(in_fp32, busy_street, camera_bytes, encoding):
     if encoding == "jpeg":
         frame = Frame.from_compressed(cv2.imencode(".jpg", busy_street)[1])
     else:
         rows = camera_bytes(busy_street, encoding)
         frame = Frame.from_raw(rows, 1920, 1080, rows.shape[1], encoding)
-    ours, theirs = shipped(frame), shipped(frame.bgr())
+    ours, theirs = in_fp32(frame), in_fp32(frame.bgr())
     for first, second in ((ours, theirs), (theirs, ours)):
-        clear = first[first.scores > shipped.score_threshold + 0.1]
+        clear = first[first.scores > in_fp32.score_threshold + 0.1]
         assert len(clear) >= 5
         # Reducing while decoding smooths more than resizing does, which moves boxes a little.
         least_iou, share = (0.9, 0.95) if encoding in ("rgb8", "bgra16") else (0.5, 0.9)
